@@ -230,6 +230,7 @@ bool policy_put_under(struct policy *policy, const struct policy *top, bool defe
         if (!git_bounds_add_ceiling(&policy->settings.git_bounds, git, &policy->arena))
             return error_no_memory(err);
     policy->layer.kind = LAYER_GIVEN;
+    policy->layer.is_of_client = true;
     policy->hosts.leaves_local_open = defers;
     static const struct rule open = {"network.local", .refusal = REFUSAL_NONE};
     if (defers)

@@ -177,6 +177,7 @@ static void pack_layer(struct pack *pack, struct layer *layer)
     pack_text(pack, &layer->name);
     pack_text(pack, &layer->run_id);
     PACK(pack, layer->has_own_allow_list);
+    PACK(pack, layer->is_of_client);
     for (struct named_key *named = PACK_POINTER(pack, layer->named_keys); named;
          named = PACK_POINTER(pack, named->next)) {
         pack_text(pack, &named->where);

@@ -39,7 +39,7 @@ static struct verdict judge_layer(const struct policy *policy, const struct endp
                                   const struct message *request)
 {
     if (policy->request_host_count == 0)
-        return (struct verdict){VERDICT_ALLOW, .rule = NULL};
+        return (struct verdict){VERDICT_ALLOW, NULL, &policy->layer};
     struct str path = message_path(request);
     const struct rule *rule = rule_for(policy, endpoint, request->method, path);
     for (size_t i = 0; !refuses(rule) && i < request->field_count; i++)
@@ -54,7 +54,7 @@ struct verdict policy_judge_request(const struct policy *policy, const struct en
     struct verdict verdict = {VERDICT_ALLOW, .rule = NULL};
     const struct policy *layer;
     for (size_t i = 0; verdict.action == VERDICT_ALLOW && (layer = policy_layer(policy, i)); i++)
-        verdict = judge_layer(layer, endpoint, request);
+        verdict = verdict_under(verdict, judge_layer(layer, endpoint, request));
     return verdict;
 }
 

@@ -13,9 +13,11 @@ static struct verdict judge_layers(const struct policy *policy, const struct end
     const struct policy *source = policy->host_source ? policy->host_source : policy, *layer;
     struct verdict verdict = {VERDICT_ALLOW, .rule = NULL};
     for (size_t i = 0; verdict.action == VERDICT_ALLOW && (layer = policy_layer(source, i)); i++) {
-        verdict = address ? host_rules_judge_address(&layer->hosts, endpoint, address, is_own)
-                          : host_rules_judge_host(&layer->hosts, endpoint);
-        verdict.layer = &layer->layer;
+        struct verdict own =
+            address ? host_rules_judge_address(&layer->hosts, endpoint, address, is_own)
+                    : host_rules_judge_host(&layer->hosts, endpoint);
+        own.layer = &layer->layer;
+        verdict = verdict_under(verdict, own);
     }
     return verdict;
 }
@@ -109,6 +111,10 @@ static void add_grant(struct verdict verdict, const char *list, const struct end
     char room[ENDPOINT_TEXT_SIZE];
     struct str text = endpoint_format(entry, 0, room);
     buffer_add(out, STR(REMEDY_START));
+    if (layer && layer->is_of_client) {
+        buffer_printf(out, "add \"%s\" to network.%s in the client's own policy", room, list);
+        return;
+    }
     if (layer && layer->run_id && verdict.rule->refusal != REFUSAL_METADATA) {
         buffer_printf(out, REMEDY_LIVE_START "%s ", layer->run_id);
         escape_shell(out, text);

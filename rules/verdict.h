@@ -11,6 +11,15 @@ struct verdict {
     const struct layer *layer; /* Whose verdict it is; NULL stands for the grants. */
 };
 
+/* The verdict of a layer, `own`, after `above` has allowed. Where a client of serve allows for want
+ * of an entry, it is the top level's entry that decided. Either's `rule` may be NULL here. */
+static inline struct verdict verdict_under(struct verdict above, struct verdict own)
+{
+    bool defers =
+        own.layer->is_of_client && own.action == VERDICT_ALLOW && !(own.rule && own.rule->where);
+    return defers && above.rule && above.rule->where ? above : own;
+}
+
 /* The verdict that comes before any look-up. */
 struct verdict policy_judge_host(const struct policy *policy, const struct endpoint *endpoint);
 

@@ -27,6 +27,7 @@ struct layer {
     const struct named_key *named_keys;
     const char *run_id;      /* Of the grants, if `postern allow` can add to them; else NULL. */
     bool has_own_allow_list; /* The file that a remedy would change lists hosts already. */
+    bool is_of_client;       /* Of one of serve's `clients`, to which no flag adds. */
 };
 
 static inline bool layer_narrows(enum layer_kind kind)

@@ -1,5 +1,6 @@
 """`clients`: who may use `serve`, under which rules, with which secrets and for how much."""
 
+import json
 import signal
 
 import pytest
@@ -97,6 +98,42 @@ def test_the_top_level_caps_each_client_and_check_agrees(machine, internet, star
             status = proxy.http(f"http://{host}/", headers=login(name)).status
             check = machine.postern("check", "--policy", "fleet/top.yaml", "--client", name, host)
             assert (status, check.returncode) == ((200, 0) if host in allowed else (403, 1)), check
+
+
+@pytest.mark.parametrize("name, url, rule", [
+    ("dev", "http://top.example/", "network.allow: top.example"),
+    ("dev", "http://db.example:8080/", "network.local: db.example"),
+    ("dev", "http://r.example/open", "network.requests.allow: GET /open"),
+    ("ci", "http://r.example/open", "network.requests.allow: GET /open"),
+    ("ci", "http://top.example/", "network.allow: *.example"),
+])
+def test_the_rule_is_the_clients_entry_or_else_the_top_levels(machine, internet, start, name, url,
+                                                              rule):
+    internet.http(["top.example", "r.example"])
+    internet.http("db.example", address="127.0.0.1", port=8080)
+    proxy = start(network={"allow": ["top.example", "r.example"], "local": ["db.example"],
+                           "requests": {"r.example": {"allow": ["GET /open"]}}},
+                  ci={"network": {"allow": ["*.example"]}},
+                  clients={"ci": {"token": {"env": "ci_token"}, "policy": "ci.yaml"},
+                           "dev": {"token": {"env": "dev_token"}}})
+    assert proxy.http(url, headers=login(name)).status == 200
+    check = machine.postern("check", "--policy", "fleet/top.yaml", "--client", name, "--json", url)
+    assert proxy.audit(1)[0]["rule"] == json.loads(check.stdout)["rule"] == rule
+
+
+@pytest.mark.parametrize("key, host", [("allow", "top.example:80"), ("local", "localhost:8080")])
+def test_the_advice_for_a_clients_refusal_lifts_it(machine, internet, start, key, host):
+    """A flag adds to the top level, and so would not."""
+    internet.http("top.example")
+    internet.http("localhost", address="127.0.0.1", port=8080)
+    top, own = {"allow": ["top.example"], "local": ["localhost:8080"]}, {"allow": ["own.example"]}
+    reply = start(network=top, ci={"network": own}).http(f"http://{host}/", headers=login("ci"))
+    check = machine.postern("check", "--policy", "fleet/top.yaml", "--client", "ci", "--json", host)
+    advice = f"add \"{host}\" to network.{key} in the client's own policy"
+    assert json.loads(check.stdout)["to_grant"] == advice
+    assert reply.status == 403 and reply.body.decode().rstrip().endswith(advice)
+    proxy = start(network=top, ci={"network": own | {key: [host]}})
+    assert proxy.http(f"http://{host}/", headers=login("ci")).status == 200
 
 
 def test_request_rules_of_both_levels_bind(internet, start):
