@@ -28,10 +28,12 @@ static int forget_main(const struct options *options, struct error *err)
         str_starts_with(str_from(operand), STR("./")))
         return forget_path(operand, options->agents, err) ? EXIT_SUCCESS : EXIT_FAILURE;
     struct arena arena = {0};
-    const char *path = keep_path(&arena, options->operands[0], err);
+    const char *path = keep_path(&arena, operand, err);
     int status = EXIT_USAGE;
     if (path)
         status = keep_forget(path, err) ? EXIT_SUCCESS : EXIT_FAILURE;
+    else if (strchr(operand, '/') || operand[0] == '.')
+        error_append(err, "; for a path, put ./ before it");
     arena_free(&arena);
     return status;
 }

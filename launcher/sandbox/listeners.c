@@ -28,6 +28,10 @@ bool listeners_add(struct policy_port port, enum listener_kind kind,
         int fd = socket_listen(address, port.port, kind == LISTENER_DNS ? SOCK_DGRAM : SOCK_STREAM);
         if (fd >= 0)
             listeners[(*count)++] = (struct server_listener){fd, kind};
+        else if (errno == EADDRINUSE && kind == LISTENER_FORWARD &&
+                 port.port == LISTENERS_PROXY_PORT)
+            return error_set(err, "cannot listen on localhost:%u: inside, that port is the proxy's",
+                             port.port);
         else if (address_is_ipv4(address) || (errno != EAFNOSUPPORT && errno != EADDRNOTAVAIL))
             return error_system(err, "cannot listen on localhost:%u", port.port);
     }

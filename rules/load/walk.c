@@ -114,6 +114,13 @@ static bool store(struct loader *loader, const struct schema_key *key, const str
            (!key->apply || key->apply(loader, value, err));
 }
 
+/* A word processor's quotes, U+2018 to U+201F, are part of the value to YAML and to a shell. */
+static bool has_curly_quotes(struct str text)
+{
+    return text.len > 2 && str_starts_with(text, STR("\xe2\x80")) &&
+           ((unsigned char)text.ptr[2] & 0xf8) == 0x98;
+}
+
 static bool apply(struct loader *loader, struct place place, unsigned line, struct value value,
                   struct error *err)
 {
@@ -135,9 +142,12 @@ static bool apply(struct loader *loader, struct place place, unsigned line, stru
     bool is_name = place.key->type == SCHEMA_SECTION && place.key->holds != HOLDS_OTHER;
     bool is_applied = (value.kind != VALUE_EMPTY_LIST || place.key->minds_empty_list) &&
                       (is_name || !(loader->is_dry && str_contains(value.text, STR("${"))));
-    return ((!layer_narrows(layer) || narrow_permits(place.key, layer, &value, err)) &&
-            (!is_applied || store(loader, place.key, &value, err))) ||
-           locate(loader, place.path, line, err);
+    if ((!layer_narrows(layer) || narrow_permits(place.key, layer, &value, err)) &&
+        (!is_applied || store(loader, place.key, &value, err)))
+        return true;
+    if (has_curly_quotes(value.text))
+        error_append(err, "; write straight quotes in place of the curly ones");
+    return locate(loader, place.path, line, err);
 }
 
 static void warn(struct loader *loader, struct place place, unsigned line, const char *text)

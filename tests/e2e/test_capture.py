@@ -203,7 +203,7 @@ def test_published_port_reaches_the_server_inside_until_it_ends(machine, inside,
 @pytest.mark.parametrize("flags, words", [
     (["--publish", "3000"], "network.publish: cannot listen on localhost:3000: Address already"),
     (["--publish", "61213"], "port 61213 is the proxy's"),
-    (["--forward", "61213"], "network.forward: cannot listen on localhost:61213"),
+    (["--forward", "61213"], "localhost:61213: inside, that port is the proxy's"),
     (["--forward", "80", "--publish", "80"], "cannot be both"),
     (["--forward", "localhost:80"], "'localhost:80' is not a port"),
     (["--publish", "65536"], "'65536' is not a port"),

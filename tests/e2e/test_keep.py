@@ -65,6 +65,14 @@ def test_a_bad_name_is_refused(machine, run, name):
     assert result.returncode == 2 and "a name has" in result.stderr
 
 
+@pytest.mark.parametrize("path", ["../work", "..", "sub/dir", ".hidden"])
+def test_forget_says_how_to_name_a_path(machine, run, path):
+    (machine.work / path).mkdir(parents=True, exist_ok=True)
+    assert "for a path, put ./ before it" in machine.postern("forget", path).stderr
+    result = machine.postern("forget", f"./{path}")
+    assert f"nothing is remembered of {(machine.work / path).resolve()}" in result.stderr
+
+
 def test_forget_follows_no_link_and_minds_no_mode_or_depth(machine, run, kept):
     precious = machine.write("precious/file", "text")
     run("sh", "-ec", f"cd; ln -s {precious.parent} link; mkdir -p mod/a /tmp/{'d/' * 300}; "

@@ -85,6 +85,21 @@ def test_run_check_and_policy_give_the_same_remedy(machine, policy, remedy):
     assert remedy in " ".join(machine.postern("policy", *flags, check=True).stdout.split())
 
 
+@pytest.mark.parametrize("how", [
+    dict(flags=["--allow", "\u201ca.example\u201d"]), dict(flags=["--forward", "\u201880\u2019"]),
+    dict(flags=["--deny", "\u201e*.a.example:443\u201c"]),
+    dict(policy={"network": {"local": ["\u201c10.0.0.0/8\u201d"]}}),
+    dict(policy={"network": {"requests": {HOST: {"deny": ["\u201cPOST /x\u201d"]}}}})])
+def test_curly_quotes_around_a_value_are_named(run, how):
+    result = run("true", **how)
+    assert result.returncode == 125 and "straight quotes in place of the curly" in result.stderr
+
+
+def test_other_punctuation_is_not_taken_for_quotes(run):
+    result = run("true", flags=["--allow", "\u2022a.example"])
+    assert result.returncode == 125 and "curly" not in result.stderr
+
+
 @pytest.mark.parametrize("name", [".postern.yml", "../home/.config/postern/policy.yml"])
 def test_a_policy_with_the_other_extension_is_named(machine, run, name):
     path = machine.write((machine.work / name).resolve(), "network: {outbound: false}")
