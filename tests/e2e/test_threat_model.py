@@ -199,6 +199,13 @@ def test_a_build_script_is_the_commands_to_change(machine, run):
     assert machine.call("sh", script).stdout == "changed\n"
 
 
+def test_a_hard_link_in_the_project_changes_the_file_elsewhere(machine, run):
+    elsewhere = machine.write(machine.home / "store/file", "old\n")
+    (machine.work / "link").hardlink_to(elsewhere)
+    run("sh", "-c", f"test ! -e {elsewhere} && echo new > link", check=True)
+    assert elsewhere.read_text() == "new\n"
+
+
 def test_what_a_helper_loads_is_not_checked(machine, internet, run):
     origin = internet.https(API)
     helper = machine.write(machine.home / "helper", f"#!/bin/sh\n. {machine.work}/more\n", 0o755)

@@ -247,6 +247,7 @@ While you have no saved login: agent_logins.a_first_login_lasts_for_the_project_
 With one, it still can: agent_settings.changes_last_for_the_project_and_the_users_own_arrive
 The command chooses what: missed_paths.secret_that_looks_like_any_text_is_offered
 The command can change: threat_model.a_build_script_is_the_commands_to_change
+  threat_model.a_hard_link_in_the_project_changes_the_file_elsewhere
 postern checks the program: threat_model.what_a_helper_loads_is_not_checked
 Records go by path: threat_model.what_the_user_moves_out_of_a_project_is_the_users
 A hidden file: threat_model.a_replaced_file_shows_until_it_is_covered
