@@ -184,7 +184,8 @@ bool login_record_reserve(const char *const fields[LOGIN_FIELD_COUNT], struct bu
     return reserve(&longest, record);
 }
 
-/* A record is {"spent": TOKEN, FIELD: {"at": KEYS, "value": TEXT}, ...} for each of `fields`. */
+/* A record is {"spent": TOKEN, FIELD: {"at": KEYS, "value": TEXT}, ...} for each of `fields`.
+ * Making it must not allocate beyond what login_record_reserve took, as buffer_printf would. */
 bool login_record_make(const struct login_update *update, struct buffer *record)
 {
     char expiry[EXPIRY_ROOM] = "";

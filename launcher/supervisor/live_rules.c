@@ -127,6 +127,12 @@ static bool offer(const struct live_rules *live, const struct policy *policy, st
     return policy && supervisor_reload(live->supervisor, &config, -1, err);
 }
 
+static void replace_last(struct live_rules *live, const struct policy *policy)
+{
+    policy_unref(live->last);
+    live->last = policy_ref(policy);
+}
+
 static bool reload(struct live_rules *live, struct policy_files *fresh, struct error *err)
 {
     if (!policy_files_read(fresh, live->options, err))
@@ -138,8 +144,7 @@ static bool reload(struct live_rules *live, struct policy_files *fresh, struct e
     if (ok) {
         tell_warnings(live, policy);
         tell_deferred(live, policy);
-        policy_unref(live->last);
-        live->last = policy_ref(policy);
+        replace_last(live, policy);
     }
     policy_unref(policy);
     return ok;
@@ -213,8 +218,7 @@ bool live_rules_add(struct live_rules *live, const struct policy_flag *flags, si
     bool ok = offer(live, policy, err);
     if (ok) {
         live->in_force.inputs = inputs;
-        policy_unref(live->last);
-        live->last = policy_ref(policy);
+        replace_last(live, policy);
     }
     policy_unref(policy);
     return ok;

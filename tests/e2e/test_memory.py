@@ -100,7 +100,7 @@ def test_serve_gives_the_proxy_no_variable_file_or_client_token(machine, serve):
     process = serve(top, fleet.ENV | {"DATABASE_URL": SECRETS["database"]}).process
     process.send_signal(signal.SIGHUP)
     process.wait_for_output("reloaded", "stderr")
-    supervisor, proxy = process.family()
+    supervisor, proxy = process.family()[0], process.proxy()
     assert held_by(supervisor) == {"database", "comment"} and held_by(proxy) == set()
     memory = memory_of(proxy)
     assert all(value.encode() in memory for value in fleet.VALUES.values())

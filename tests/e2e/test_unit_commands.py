@@ -33,7 +33,7 @@ def verdicts(service):
 @pytest.mark.threads
 def test_reload_returns_only_once_the_policy_is_in_force(machine, service):
     service.file.write_text("network: {allow: [example.org]}\n")
-    proxy = int(service.process.family()[-1].name)
+    proxy = int(service.process.proxy().name)
     os.kill(proxy, signal.SIGSTOP)
     try:
         reloads = [machine.start("postern", "reload") for _ in range(3)]
