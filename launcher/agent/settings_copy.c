@@ -14,6 +14,7 @@
 #include "launcher/fsplan/project.h"
 #include "launcher/os/directories.h"
 #include "launcher/os/files.h"
+#include "rules/base/jsonc.h"
 #include "rules/http/fields.h"
 
 #define MERGED "merged"
@@ -36,13 +37,14 @@ static struct json_object *parse(struct str text)
     if (is_too_large(text))
         return NULL;
     struct json_tokener *tokener = json_tokener_new_ex(FIELDS_DEPTH_MAX);
-    text = str_trim(str_without_bom(text));
-    struct json_object *value = !text.len ? json_object_new_object()
-                                : tokener ? json_tokener_parse_ex(tokener, text.ptr, (int)text.len)
-                                          : NULL;
-    /* json-c awaits the end of a comment that is last. */
-    if (!value && tokener && json_tokener_get_error(tokener) == json_tokener_continue)
-        value = json_tokener_parse_ex(tokener, "\n", sizeof "\n");
+    struct buffer copy = {0};
+    buffer_add(&copy, str_trim(str_without_bom(text)));
+    text = buffer_str(&copy);
+    (void)jsonc_blank_comments((char *)text.ptr, text.len);
+    struct json_object *value = copy.failed || !tokener ? NULL
+                                : text.len ? json_tokener_parse_ex(tokener, text.ptr, (int)text.len)
+                                           : json_object_new_object();
+    buffer_free(&copy);
     if (tokener)
         json_tokener_free(tokener);
     if (json_object_is_type(value, json_type_object))

@@ -10,6 +10,7 @@
 #include "launcher/secrets/secret_names.h"
 #include "launcher/secrets/tokens.h"
 #include "rules/base/ascii.h"
+#include "rules/base/jsonc.h"
 #include "rules/inject.h"
 #include "rules/secret/jwt.h"
 
@@ -160,19 +161,6 @@ static void add_idle_placeholder(struct copy *copy, struct str value)
     member_encode(copy->out, str_from(placeholder), MEMBER_IN_JSON);
 }
 
-/* The key or comment that `text` begins with, or else its first character. */
-static struct str next_piece(struct str text)
-{
-    size_t len = 1;
-    if (str_starts_with(text, STR("//")))
-        return str_take(text, str_find_char(text, '\n'));
-    if (str_starts_with(text, STR("/*")))
-        return str_take(text, str_find(str_skip(text, 2), STR("*/")) + 4);
-    while (text.ptr[0] == '"' && len < text.len && text.ptr[len++] != '"')
-        len += text.ptr[len - 1] == '\\';
-    return str_take(text, len);
-}
-
 static bool key_is_secret(const struct copy *copy, const struct login_node *node)
 {
     return is_secret_anywhere(copy, node->member->name);
@@ -182,11 +170,11 @@ static bool key_is_secret(const struct copy *copy, const struct login_node *node
 static void add_gap(struct copy *copy, struct str gap, const struct login_node *node)
 {
     while (gap.len) {
-        struct str piece = next_piece(gap);
+        struct str piece = jsonc_piece(gap);
         gap = str_skip(gap, piece.len);
         bool is_key = piece.ptr[0] == '"';
         if (!(is_key ? node && key_is_secret(copy, node)
-                     : piece.len > 1 && comment_looks_secret(copy, piece))) {
+                     : jsonc_is_comment(piece) && comment_looks_secret(copy, piece))) {
             buffer_add(copy->out, piece);
             continue;
         }

@@ -10,6 +10,7 @@
 #include "launcher/secrets/tokens.h"
 #include "rules/base/ascii.h"
 #include "rules/base/guarded.h"
+#include "rules/base/jsonc.h"
 #include "rules/http/fields.h"
 
 enum { NODES_MAX = 200000, DEPTH_MAX = 64 };
@@ -154,16 +155,11 @@ static struct str keep(struct settings_text *text, struct str decoded)
 
 static void check_json_comments(struct settings_text *text)
 {
-    bool is_quoted = false;
     for (struct str rest = text->content; rest.len;) {
-        size_t len = is_quoted && rest.ptr[0] == '\\' ? 2 : 1;
-        is_quoted ^= rest.ptr[0] == '"';
-        if (!is_quoted && (str_starts_with(rest, STR("//")) || str_starts_with(rest, STR("/*")))) {
-            len = rest.ptr[1] == '/' ? str_find_char(rest, '\n')
-                                     : str_find(str_skip(rest, 2), STR("*/")) + strlen("/**/");
-            settings_text_check_comment(text, str_take(rest, len));
-        }
-        rest = str_skip(rest, len);
+        struct str piece = jsonc_piece(rest);
+        if (jsonc_is_comment(piece))
+            settings_text_check_comment(text, piece);
+        rest = str_skip(rest, piece.len);
     }
     close_up(text);
 }

@@ -8,6 +8,7 @@
 
 #include "rules/base/ascii.h"
 #include "rules/base/escape.h"
+#include "rules/base/jsonc.h"
 #include "rules/http/request_path.h"
 
 /* json-c 0.14 lacks it, and then has its own words for text after the last bracket. */
@@ -109,11 +110,8 @@ static char skip(struct reader *reader, const char *set, bool comments)
 {
     while (reader->rest.len) {
         char c = reader->rest.ptr[0];
-        bool is_block = str_starts_with(reader->rest, STR("/*"));
-        if (comments && (is_block || str_starts_with(reader->rest, STR("//")))) {
-            struct str end = is_block ? STR("*/") : STR("\n");
-            reader->rest = str_skip(reader->rest, 2);
-            reader->rest = str_skip(reader->rest, str_find(reader->rest, end) + end.len);
+        if (comments && c == '/' && jsonc_is_comment(jsonc_piece(reader->rest))) {
+            reader->rest = str_skip(reader->rest, jsonc_piece(reader->rest).len);
         } else if (c && strchr(set, c)) {
             reader->rest = str_skip(reader->rest, 1);
         } else {
@@ -199,6 +197,28 @@ static bool read_members(struct reader *reader)
     return true;
 }
 
+static bool check_container(struct reader *reader, int flags)
+{
+    struct json_object *whole = NULL;
+    bool ok = parse(reader, reader->rest.len, JSON_TOKENER_VALIDATE_UTF8 | flags, &whole);
+    discard(whole);
+    return ok;
+}
+
+/* json-c gets a copy without the comments. It lies in `decoded`, which has room and is wiped. */
+static bool check_commented_container(struct reader *reader)
+{
+    struct reader copy = *reader;
+    struct buffer *room = &reader->fields->decoded;
+    if (!skip_container(reader))
+        return false;
+    buffer_consume(room, SIZE_MAX);
+    buffer_add_secret(room, str_take(copy.rest, copy.rest.len - reader->rest.len));
+    copy.rest = buffer_str(room);
+    (void)jsonc_blank_comments((char *)copy.rest.ptr, copy.rest.len);
+    return check_container(&copy, 0);
+}
+
 /* Leaves the reader at the opening bracket. */
 static bool check_syntax(struct reader *reader, bool comments)
 {
@@ -215,16 +235,10 @@ static bool check_syntax(struct reader *reader, bool comments)
         commas > reader->scale * FIELDS_COMMAS_MAX)
         return error_set(reader->err, "it has more than %zu opening brackets or %zu commas",
                          reader->scale * FIELDS_CONTAINERS_MAX, reader->scale * FIELDS_COMMAS_MAX);
-    /* json-c awaits the end of a comment that follows the value, so it gets none that is last. */
-    struct json_object *whole = NULL;
-    if (comments && !skip_container(reader))
+    if (comments
+            ? !check_commented_container(reader)
+            : !check_container(reader, JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS))
         return false;
-    size_t len = start.len - (comments ? reader->rest.len : 0);
-    int strictness = comments ? 0 : JSON_TOKENER_STRICT | JSON_TOKENER_ALLOW_TRAILING_CHARS;
-    reader->rest = start;
-    if (!parse(reader, len, JSON_TOKENER_VALIDATE_UTF8 | strictness, &whole))
-        return false;
-    discard(whole);
     if (skip(reader, " \t\r\n", comments) || reader->rest.len)
         return error_set(reader->err, "not valid JSON: there is more after the last bracket");
     reader->rest = start;

@@ -6,9 +6,10 @@
 #include <json.h>
 
 #include "rules/base/buffer.h"
+#include "rules/base/jsonc.h"
 
 struct reader {
-    struct str rest; /* A NUL follows it. */
+    struct str rest; /* Its comments are blanked, and a NUL follows it. */
     unsigned line;
     struct json_tokener *tokener;
     struct arena *arena;
@@ -32,17 +33,11 @@ static void advance(struct reader *reader, size_t count)
     reader->rest = str_skip(reader->rest, count);
 }
 
-/* Returns the next character that is no space, comment or separator; NUL at the end. */
+/* Returns the next character that is no space or separator; NUL at the end. */
 static char skip_filler(struct reader *reader)
 {
-    for (;;) {
-        advance(reader, strspn(reader->rest.ptr, " \t\r\n\v\f,:"));
-        if (*reader->rest.ptr != '/')
-            return *reader->rest.ptr;
-        struct str end = str_starts_with(reader->rest, STR("/*")) ? STR("*/") : STR("\n");
-        advance(reader, 2);
-        advance(reader, str_find(reader->rest, end) + end.len);
-    }
+    advance(reader, strspn(reader->rest.ptr, " \t\r\n\v\f,:"));
+    return *reader->rest.ptr;
 }
 
 /* The caller puts the value, which is NULL for JSON's null. */
@@ -153,7 +148,10 @@ const struct node *node_from_json(struct str text, struct arena *arena, struct e
     if (add_as_utf8(&utf8, text, err) &&
         ((buffer_cstr(&utf8) && reader.tokener) || error_no_memory(err))) {
         reader.rest = buffer_str(&utf8);
-        if (check_syntax(&reader))
+        bool comments_end = jsonc_blank_comments((char *)reader.rest.ptr, reader.rest.len);
+        if (!comments_end && !str_trim(reader.rest).len)
+            error_set(err, "a comment has no */, and so takes in the whole file");
+        else if (check_syntax(&reader))
             root = skip_filler(&reader) ? read_value(&reader, 0) : &empty;
         if (!root)
             error_prefix(err, "line %u", reader.line);

@@ -70,6 +70,14 @@ def test_changes_last_for_the_project_and_the_users_own_arrive(machine, agent, n
     assert read(agent, name, cwd="../second") == json.loads(real.read_text())
 
 
+def test_a_merge_keeps_the_members_between_comments(agent):
+    commented = '{/** Look **/ "theme": "%s", /* Model */ "model": "a"} // End'
+    write(agent, FILE, commented % "dark")
+    assert sh(agent, f"sed -i 's/\"a\"/\"b\"/' {FILE}").stderr == ""
+    write(agent, FILE, commented % "light")
+    assert read(agent, FILE) == {"theme": "light", "model": "b"}
+
+
 @pytest.mark.parametrize("name", [FILE, TOP])
 def test_a_file_that_the_user_lacks_is_the_agents_to_make(machine, agent, name):
     assert sh(agent, f"test ! -e {name} && " + replacing(name, a=1)).stderr == ""

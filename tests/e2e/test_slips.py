@@ -100,6 +100,25 @@ def test_other_punctuation_is_not_taken_for_quotes(run):
     assert result.returncode == 125 and "curly" not in result.stderr
 
 
+@pytest.mark.parametrize("text", [
+    '{/** Closed **/ "network": {"deny": ["a.example"]}}',
+    '{"network": {"deny": ["b.example" /***/, "a.example" /* it\'s last */]}}',
+    "{'keep': 'x', 'filesystem': {'deny': ['~//x']}, 'network': {'deny': ['a.example']}}",
+    '{"network": {"deny": ["a.example"]}} /* No end'])
+def test_a_json_policy_keeps_its_rules_among_comments(machine, text):
+    result = machine.postern("check", "--policy", machine.write("p.json", text), "a.example")
+    assert result.returncode == 1 and "network.deny: a.example" in result.stdout, result
+
+
+@pytest.mark.parametrize("text, words", [
+    ('/* Rules\n{"network": {"outbound": false}}', "a comment has no */"),
+    ('{"network": {"deny": ["b.example" /* Rules\n, "a.example"]}}', "line 2: not valid JSON"),
+    ('{/* a\n**/ "network" {} /* b */\n}', "line 2: not valid JSON")])
+def test_a_comment_hides_no_fault_of_a_json_policy(machine, text, words):
+    result = machine.postern("check", "--policy", machine.write("p.json", text), "a.example")
+    assert result.returncode == 2 and words in result.stderr, result
+
+
 @pytest.mark.parametrize("name", [".postern.yml", "../home/.config/postern/policy.yml"])
 def test_a_policy_with_the_other_extension_is_named(machine, run, name):
     path = machine.write((machine.work / name).resolve(), "network: {outbound: false}")

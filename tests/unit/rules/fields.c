@@ -70,6 +70,18 @@ static void comments_are_no_part_of_a_value(void **state)
     assert_false(fields_read(&fields, text, FIELDS_JSON, &(struct error){0}));
 }
 
+static void a_comment_ends_after_any_number_of_stars(void **state)
+{
+    (void)state;
+    struct fields fields = read_all(STR("{/** it's **/\"a\": [/***/], \"b\": \"/*\" /**/}"),
+                                    FIELDS_JSON_WITH_COMMENTS);
+    assert_int_equal(fields.count, 2);
+    expect(&fields.list[1], MEMBER_TEXT, "b", "/*", "\"/*\"");
+    fields_free(&fields);
+    assert_false(fields_read(&fields, STR("{/* **/ \"a\" \"b\" /* */}"), FIELDS_JSON_WITH_COMMENTS,
+                             &(struct error){0}));
+}
+
 static void malformed_json_has_no_fields(void **state)
 {
     (void)state;
@@ -127,6 +139,7 @@ int main(void)
         cmocka_unit_test(form_fields_are_decoded),
         cmocka_unit_test(json_members_keep_their_spans),
         cmocka_unit_test(comments_are_no_part_of_a_value),
+        cmocka_unit_test(a_comment_ends_after_any_number_of_stars),
         cmocka_unit_test(malformed_json_has_no_fields),
         cmocka_unit_test(values_are_encoded_for_their_place),
         cmocka_unit_test(only_a_signed_jwt_has_a_signature),
